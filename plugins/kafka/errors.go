@@ -29,6 +29,7 @@ var remedies = map[kafkago.Error]string{
 	kafkago.InvalidTransactionTimeout: "set transaction_timeout to at most the broker's transaction.max.timeout.ms",
 	kafkago.InvalidReplicationFactor:  "set the option replication to at most the number of brokers",
 	kafkago.MessageSizeTooLarge:       "raise the topic's max.message.bytes",
+	kafkago.RecordListTooLarge:        "raise the topic's segment.bytes",
 }
 
 // classify tells the engine what to make of an error, and the user what to do

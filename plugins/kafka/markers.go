@@ -67,7 +67,7 @@ func (m markerStore) check(ctx context.Context) error {
 	switch {
 	case err != nil:
 	case count == 0:
-		err = m.cluster.requestTopics(ctx, true, m.definition(1))
+		err = m.cluster.requestTopics(ctx, true, m.definition(usualLanes+1))
 	default:
 		err = m.checkPolicy(ctx)
 	}

@@ -173,8 +173,8 @@ func (d *destination) objection(key, value []byte) error {
 		return errors.New("a delete needs a message key; name its columns with the option key")
 	}
 	if size, limit := new(recordBatch).sizeWith(key, value), d.maxBatchBytes; size > limit {
-		return fmt.Errorf("its message takes %d bytes and topic %s allows %d; raise the topic's max.message.bytes or leave out the large column",
-			size, d.name, limit)
+		return fmt.Errorf("its message takes %d bytes and topic %s allows %d; raise the topic's %s or leave out the large column",
+			size, d.name, limit, d.limitedBy)
 	}
 	return nil
 }

@@ -152,7 +152,9 @@ func (c *cluster) awaitPartitions(ctx context.Context, atLeast int, topics ...st
 // topicSettings are the settings of a topic that bear on writing to it.
 type topicSettings struct {
 	cleanupPolicy string
-	maxBatchBytes int // max.message.bytes, which limits a whole record batch
+	// maxBatchBytes limits a whole record batch. It is the value of the setting limitedBy.
+	maxBatchBytes int
+	limitedBy     string
 }
 
 func (s topicSettings) compacted() bool {
@@ -167,7 +169,7 @@ func (c *cluster) settings(ctx context.Context, topics ...string) (map[string]to
 	}
 	for _, topic := range topics {
 		request.Resources = append(request.Resources, describeconfigs.RequestResource{
-			ResourceType: topicResource, ResourceName: topic, ConfigNames: []string{"cleanup.policy", "max.message.bytes"},
+			ResourceType: topicResource, ResourceName: topic, ConfigNames: []string{"cleanup.policy", "max.message.bytes", "segment.bytes"},
 		})
 	}
 	return all, settle(ctx, func() error {
@@ -199,7 +201,12 @@ func settingsOf(result describeconfigs.ResponseResource) (topicSettings, error) 
 	if err != nil {
 		return topicSettings{}, fmt.Errorf("max.message.bytes: %w", err)
 	}
-	return topicSettings{cleanupPolicy: values["cleanup.policy"], maxBatchBytes: limit}, nil
+	settings := topicSettings{cleanupPolicy: values["cleanup.policy"], maxBatchBytes: limit, limitedBy: "max.message.bytes"}
+	// A batch must also fit into one segment, where the broker has segments.
+	if segment, err := strconv.Atoi(values["segment.bytes"]); err == nil && segment < limit {
+		settings.maxBatchBytes, settings.limitedBy = segment, "segment.bytes"
+	}
+	return settings, nil
 }
 
 // only returns the one answer to a request that asked about one thing.

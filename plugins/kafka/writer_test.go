@@ -102,6 +102,27 @@ func TestRowsThatTheTopicCannotTakeAreRejectedAlone(t *testing.T) {
 	}
 }
 
+func TestBatchesFitIntoTheTopicsSegments(t *testing.T) {
+	topic := newTopicName(t)
+	const segment, fitting = 1 << 20, 8
+	topic.Create(1, fmt.Sprint("max.message.bytes=", 8*segment), fmt.Sprint("segment.bytes=", segment))
+	j := newJob(t, topic.URL, keyless)
+	l := j.open(1)
+
+	b := row.NewBuilder(keyless)
+	for range fitting {
+		must(t, b.Append(1, strings.Repeat("x", segment*2/5)))
+	}
+	must(t, b.Append(1, strings.Repeat("x", segment)))
+	rejected, _ := errors.AsType[writer.Rejected](l.Write(t.Context(), b.Finish()))
+	wantError(t, rejected.Err(), fmt.Sprint("allows ", segment), "segment.bytes")
+	must(t, l.commit(""))
+	must(t, j.open(resume.Control).step(writer.After))
+	if got := len(topic.Records()); got != fitting {
+		t.Errorf("%d rows were written, want %d", got, fitting)
+	}
+}
+
 func TestOpenSettlesWhatAKilledProcessLeft(t *testing.T) {
 	topic := newTopicName(t)
 	topic.Create(2)
