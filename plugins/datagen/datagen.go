@@ -25,7 +25,7 @@ type config struct {
 	Rows    int64    `key:"rows" default:"1000" min:"0" identity:"data" doc:"How many rows to make; 0 makes rows without end."`
 	Seed    int64    `key:"seed" default:"1" identity:"data" doc:"Another seed gives other values."`
 	Table   string   `key:"table" default:"orders" identity:"data" doc:"The name of the table."`
-	Columns []string `key:"columns" type:"texts" identity:"meaning" doc:"Columns as name:type, separated by commas; a ? after the type allows NULL. By default, those of an orders table."`
+	Columns []string `key:"columns" type:"texts" identity:"meaning" doc:"The columns to make, as in 'id int64, price decimal(12,2), note string?'. A ? after the type allows NULL. By default, those of an orders table."`
 }
 
 // Validate checks the column declarations.

@@ -63,7 +63,7 @@ func Parse(text string, secondDigits int) (item Item, err error) {
 func Column(text string) (row.Column, error) {
 	item, err := Parse(text, 0)
 	if err == nil && !item.Typed {
-		err = fault.Option("columns", "%q is not of the form name:type, such as amount:decimal(12,2)", text)
+		err = fault.Option("columns", "%q needs a type after its name, as in price decimal(12,2)", text)
 	}
 	return item.Column, err
 }
