@@ -202,7 +202,7 @@ func TestReadingDocumentsThatDoNotFit(t *testing.T) {
 	if len(s.Rejected) != 2 || s.Rejected[0].Column != "tag" || s.Rejected[1].Column != "extra" || len(s.Warnings) != 1 {
 		t.Errorf("rejected %v, with the warnings %q", s.Rejected, s.Warnings)
 	}
-	typed := sqlreadtest.Open(t, opensearch.Plugin, d.URL+`?columns=tag:json,extra:decimal(3,1),_source&query={"ids":{"values":["1","2"]}}`, reader.InspectRequest{})
+	typed := sqlreadtest.Open(t, opensearch.Plugin, d.URL+`?columns=tag:json,extra%20decimal(3,1),_source&query={"ids":{"values":["1","2"]}}`, reader.InspectRequest{})
 	sqlreadtest.Same(t, typed.Rows(typed.Split(1, nil)), []string{`{"tag":["a","b"],"extra":null,"_source":{"tag":["a","b"]}}`, `{"tag":null,"extra":1.0,"_source":{"extra":1}}`})
 
 	golden, err := os.ReadFile("testdata/stored-v1.golden")

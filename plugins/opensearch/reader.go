@@ -20,7 +20,7 @@ type readerConfig struct {
 	clusterConfig
 	Index    string   `key:"index" url:"path1" required:"true" identity:"data" doc:"Index, alias or pattern to read."`
 	Query    string   `key:"query" identity:"meaning" doc:"Query in JSON that the documents must match, such as {\"term\":{\"paid\":true}}."`
-	Columns  []string `key:"columns" identity:"meaning" doc:"Fields to read, each NAME or NAME:TYPE. _id is the id, and _source the whole document. Default: _id and every mapped field."`
+	Columns  []string `key:"columns" identity:"meaning" doc:"Fields to read, each with a type if need be, as in price decimal(12,2). _id is the id, and _source the whole document. Default: _id and every mapped field."`
 	PageRows int      `key:"page_rows" default:"2000" min:"1" max:"10000" doc:"Documents to fetch at a time. Lower it for very large ones."`
 }
 
@@ -114,8 +114,8 @@ func (c readerConfig) schemaOf(indexes map[string]index) (*row.Schema, error) {
 	known[sourceField] = row.Column{Name: sourceField, Type: row.JSON}
 	var columns []row.Column
 	for _, item := range items {
-		column, mapped := known[strings.TrimSpace(item)]
-		if !mapped && !strings.Contains(item, ":") {
+		column, mapped := known[item]
+		if !mapped && !strings.ContainsAny(item, ": ") {
 			return nil, fault.Suggest(fault.Option("columns", "%s maps no field %q; one that it does not map needs a type, as in %[2]s:string", c.Index, item), item, slices.Sorted(maps.Keys(known)))
 		} else if !mapped {
 			var err error
