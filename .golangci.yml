@@ -11,6 +11,18 @@ linters:
     - sqlclosecheck
     - unconvert
   settings:
+    errcheck:
+      # Closing these stores nothing, so a failure loses nothing. Files are not among them.
+      exclude-functions:
+        - (*database/sql.Conn).Close
+        - (*database/sql.DB).Close
+        - (*database/sql.Rows).Close
+        - (io.ReadCloser).Close
+        - (net.Conn).Close
+        - (net.Listener).Close
+        - (github.com/rowferry-project/rowferry/reader.Reader).Close
+        - (github.com/rowferry-project/rowferry/writer.Session).Close
+        - (github.com/rowferry-project/rowferry/writer.Writer).Close
     misspell:
       mode: restricted
     depguard:
@@ -26,6 +38,5 @@ linters:
               desc: it is the tests' independent Kafka client
   exclusions:
     generated: strict
-    presets: [std-error-handling]
 formatters:
   enable: [gofmt]

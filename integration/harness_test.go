@@ -26,7 +26,7 @@ func TestMain(m *testing.M) {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
-	defer os.RemoveAll(folder)
+	defer func() { _ = os.RemoveAll(folder) }()
 	binary = filepath.Join(folder, "rowferry")
 	build := exec.Command("go", "build", "-o", binary, "../cmd/rowferry")
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")

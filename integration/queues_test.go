@@ -46,7 +46,7 @@ func init() {
 func talkativePeer(t *testing.T) *testenv.Peer {
 	return testenv.NewPeer(t, nil, func(conn net.Conn) {
 		for id := range 50 {
-			fmt.Fprintf(conn, "{\"id\":%d}\n", id)
+			_, _ = fmt.Fprintf(conn, "{\"id\":%d}\n", id)
 		}
 	})
 }

@@ -46,7 +46,7 @@ func (r *release) build(platforms []string) (err error) {
 	if r.work, err = os.MkdirTemp("", "rowferry-release-"); err != nil {
 		return err
 	}
-	defer os.RemoveAll(r.work)
+	defer func() { _ = os.RemoveAll(r.work) }()
 	if err := errors.Join(os.RemoveAll(dist), os.Mkdir(dist, 0o755), r.gatherCommon()); err != nil {
 		return err
 	}
@@ -108,7 +108,7 @@ func (r *release) gatherCommon() error {
 
 func (r *release) buildFor(system, processor string) error {
 	name, root := fmt.Sprintf("rowferry_%s_%s_%s", r.version, system, processor), filepath.Join(r.work, "archive")
-	defer os.RemoveAll(root)
+	defer func() { _ = os.RemoveAll(root) }()
 	folder := filepath.Join(root, name)
 	if err := errors.Join(os.CopyFS(folder, os.DirFS(r.common)), compile(folder, system, processor)); err != nil {
 		return err

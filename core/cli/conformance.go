@@ -59,7 +59,7 @@ func (t *pluginTest) run(ctx context.Context) error {
 		} else if err != nil {
 			return err
 		}
-		defer plugin.Close()
+		defer func() { _ = plugin.Close() }()
 		plugins[role] = plugin
 	}
 	if target := plugins[host.Writer]; target != nil {
@@ -82,7 +82,7 @@ func (t *pluginTest) testWriter(ctx context.Context, target, source *host.Plugin
 		if source, err = job.OpenPlugin(ctx, t.jobEnv(), t.readBack, "", host.Reader); err != nil {
 			return err
 		}
-		defer source.Close()
+		defer func() { _ = source.Close() }()
 	}
 	subject := conform.Subject{Writer: target.Writer(), Kill: target.Kill}
 	if source != nil {

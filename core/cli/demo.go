@@ -39,7 +39,7 @@ func (a *app) demoCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			defer os.RemoveAll(folder)
+			defer func() { _ = os.RemoveAll(folder) }()
 			err = demo{a, self, folder}.run(command.Context())
 			if stopped := command.Context().Err(); stopped != nil {
 				return stopped

@@ -57,7 +57,7 @@ func (a *app) describePlugin(ctx context.Context, name string) (described descri
 		return described, err
 	}
 	plugin := host.New(exe, host.Reader, patience, a.log)
-	defer plugin.Close()
+	defer func() { _ = plugin.Close() }()
 	described.Description, err = plugin.Describe(ctx)
 	if described.Name = exe.Name; !exe.BuiltIn {
 		described.Path = exe.Path

@@ -53,9 +53,9 @@ func pipeToRedis(b *bench, s *scope, from table) trial {
 				words = append(words, columns[i], value.String)
 			}
 		}
-		fmt.Fprintf(out, "*%d\r\n", len(words))
+		_, _ = fmt.Fprintf(out, "*%d\r\n", len(words))
 		for _, word := range words {
-			fmt.Fprintf(out, "$%d\r\n%s\r\n", len(word), word)
+			_, _ = fmt.Fprintf(out, "$%d\r\n%s\r\n", len(word), word)
 		}
 	})
 	into := b.redisTarget(s)

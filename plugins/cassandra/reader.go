@@ -167,7 +167,7 @@ func (r *tableReader) Read(ctx context.Context, req reader.ReadRequest, emit rea
 		return err
 	}
 	rows := conn.query(ctx, statement, after, last).PageSize(r.config.PageRows).Iter()
-	defer rows.Close()
+	defer func() { _ = rows.Close() }()
 	cells := make([]cell, 1+len(req.Schema.Columns()))
 	into := make([]any, len(cells))
 	for i := range cells {

@@ -111,7 +111,7 @@ func (c *cluster) List(ctx context.Context, dir string) (entries []store.Entry, 
 		if err != nil {
 			return err
 		}
-		defer folder.Close()
+		defer func() { _ = folder.Close() }()
 		if !folder.Stat().IsDir() {
 			return syscall.ENOTDIR
 		}

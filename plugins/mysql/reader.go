@@ -259,7 +259,7 @@ func (d dialect) resultTypes(ctx context.Context, query string) ([]*sql.ColumnTy
 	if err != nil {
 		return nil, err
 	}
-	defer stmt.Close()
+	defer func() { _ = stmt.Close() }()
 	rows, err := stmt.QueryContext(ctx)
 	if err != nil {
 		return nil, err

@@ -125,7 +125,7 @@ func TestThroughAProxy(t *testing.T) {
 				return
 			case len(bulks) == 2:
 				const busy = `{"index":{"status":429,"error":{"type":"rejected_execution_exception"}}}`
-				fmt.Fprintf(w, `{"errors":true,"items":[{"index":{"status":201}},%s,%[1]s]}`, busy)
+				_, _ = fmt.Fprintf(w, `{"errors":true,"items":[{"index":{"status":201}},%s,%[1]s]}`, busy)
 				return
 			case len(body) > 500:
 				w.WriteHeader(http.StatusRequestEntityTooLarge)

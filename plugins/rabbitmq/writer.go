@@ -106,7 +106,7 @@ func (p *publisher) Open(ctx context.Context, req writer.OpenRequest) (writer.Se
 		}
 		go warnOfAlarms(l.conn.NotifyBlocked(make(chan amqp.Blocking, 1)))
 		if err := l.Confirm(false); err != nil {
-			defer s.Close()
+			defer func() { _ = s.Close() }()
 			return nil, l.failure("ask for confirms", err)
 		}
 		return s, nil
@@ -171,7 +171,7 @@ func (s *sender) declare(name string) error {
 	if err != nil {
 		return err
 	}
-	defer spare.Close()
+	defer func() { _ = spare.Close() }()
 	if _, err = spare.QueueDeclarePassive(name, true, false, false, false, nil); hasCode(err, amqp.NotFound) {
 		_, err = s.link.QueueDeclare(name, true, false, false, false, nil)
 	}

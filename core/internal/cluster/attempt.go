@@ -73,7 +73,7 @@ func (w *Worker) perform(activityCtx context.Context, t task) (outcome, error) {
 	if a.state, err = w.stateOf(t.Order); err != nil {
 		return outcome{Failure: a.failure(err)}, nil
 	}
-	defer a.state.Close()
+	defer func() { _ = a.state.Close() }()
 	a.lines.Add(readNote(ctx, a.state, noteName(t.Pipeline, t.Lane), t.Order.ID).Log...)
 	noting, endNoting := context.WithCancel(ctx)
 	var notes sync.WaitGroup

@@ -226,7 +226,7 @@ func (c *Cluster) addNotes(ctx context.Context, s *seen, failed *failure) {
 	if err != nil {
 		return
 	}
-	defer state.Close()
+	defer func() { _ = state.Close() }()
 	ctx, cancel := context.WithTimeout(ctx, noteEvery)
 	defer cancel()
 	names, _ := state.List(ctx, notePrefix)

@@ -134,7 +134,7 @@ func (c *Cluster) storeDocument(ctx context.Context, o order, text []byte, why, 
 	if err != nil {
 		return err
 	}
-	defer state.Close()
+	defer func() { _ = state.Close() }()
 	return state.Put(ctx, documentPrefix+o.ID, text)
 }
 
@@ -230,7 +230,7 @@ func (c *Cluster) removeNotes(ctx context.Context, o order) error {
 	if err != nil {
 		return err
 	}
-	defer state.Close()
+	defer func() { _ = state.Close() }()
 	names, err := state.List(ctx, "")
 	for i := 0; err == nil && i < len(names); i++ {
 		err = state.Remove(ctx, names[i])

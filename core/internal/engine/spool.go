@@ -111,7 +111,7 @@ func (e *engine) readSpool(ctx context.Context, s spool, from resume.Position, e
 		return fault.Hint(fmt.Errorf("the spool of this run cannot be used: %w", err),
 			"resume with the --state that the run began with, or start anew with --fresh")
 	}
-	defer file.Close()
+	defer func() { _ = file.Close() }()
 	delivered := 0
 	if len(from) > 0 {
 		if delivered, err = strconv.Atoi(string(from)); err != nil {

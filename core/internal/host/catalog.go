@@ -117,7 +117,7 @@ func (e Executable) checkDigest() error {
 	if err != nil {
 		return err
 	}
-	defer file.Close()
+	defer func() { _ = file.Close() }()
 	digest := sha256.New()
 	if _, err := io.Copy(digest, file); err != nil {
 		return fmt.Errorf("read %s: %w", e.Path, err)

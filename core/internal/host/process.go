@@ -55,7 +55,7 @@ func startChild(ctx context.Context, exe Executable, role string, log *pluginLog
 	if err != nil {
 		return nil, fmt.Errorf("make a folder for the plugin's socket: %w", err)
 	}
-	defer os.RemoveAll(sockets)
+	defer func() { _ = os.RemoveAll(sockets) }()
 	if runtime.GOOS != "windows" && len(sockets) > longestSocketFolder {
 		return nil, fault.Hint(fmt.Errorf("cannot have a socket under %s: the path is too long", os.TempDir()), "set TMPDIR to a shorter one")
 	}

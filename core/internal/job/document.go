@@ -51,7 +51,7 @@ func ReadFile(path string) (Document, error) {
 	if err != nil {
 		return Document{}, placed{fault.Option("", "%w", err)}
 	}
-	defer file.Close()
+	defer func() { _ = file.Close() }()
 	data, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), MaxFileBytes+1))
 	if err != nil {
 		return Document{}, placed{fault.Option("", "%w", err)}

@@ -40,7 +40,7 @@ func (o *Open) ReadBack(ctx context.Context, table *row.Schema, use func(reader.
 	if e.plugin == nil {
 		return e.locate(err)
 	}
-	defer e.plugin.Close()
+	defer func() { _ = e.plugin.Close() }()
 	if err != nil {
 		return e.locate(err)
 	}

@@ -120,7 +120,7 @@ func (f *Files) send(ctx context.Context, p *piece, path string, offset, size in
 	if err != nil {
 		return err
 	}
-	defer file.Close()
+	defer func() { _ = file.Close() }()
 	data := make([]byte, size)
 	if _, err := file.ReadAt(data, offset); err != nil {
 		return err
@@ -162,7 +162,7 @@ func (f *Files) Fetch(ctx context.Context, name string) error {
 		return err
 	}
 	draft := f.Path(name) + ".tmp"
-	defer os.RemoveAll(draft)
+	defer func() { _ = os.RemoveAll(draft) }()
 	var files errgroup.Group
 	files.SetLimit(piecesAtOnce)
 	for file, pieces := range wanted.Files {

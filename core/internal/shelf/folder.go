@@ -40,7 +40,7 @@ func (f Folder) Update(ctx context.Context, name string, change func([]byte) ([]
 	if _, err := lock.TryLockContext(waiting, 2*time.Millisecond); err != nil {
 		return fault.Retryable(fmt.Errorf("lock %s: %w", lock.Path(), err))
 	}
-	defer lock.Close()
+	defer func() { _ = lock.Close() }()
 	value, err := f.Get(ctx, name)
 	if err == nil || errors.Is(err, fs.ErrNotExist) {
 		value, err = change(value)
@@ -96,7 +96,7 @@ func WriteDurably(path string, fill func(io.Writer) error) error {
 	if err != nil {
 		return err
 	}
-	defer parent.Close()
+	defer func() { _ = parent.Close() }()
 	return parent.Sync()
 }
 
@@ -110,7 +110,7 @@ func Workspace(parent string) (folder string, release func(), err error) {
 	if err := sweeping.Lock(); err != nil {
 		return "", nil, err
 	}
-	defer sweeping.Close()
+	defer func() { _ = sweeping.Close() }()
 	entries, _ := os.ReadDir(parent) // only space is at stake
 	for _, entry := range entries {
 		other := flock.New(filepath.Join(parent, entry.Name(), lockName))

@@ -63,7 +63,7 @@ func (d *disk) get(key []byte) (string, bool, error) {
 	} else if err != nil {
 		return "", false, err
 	}
-	defer closer.Close()
+	defer func() { _ = closer.Close() }()
 	return string(value), true, nil
 }
 

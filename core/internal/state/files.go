@@ -52,6 +52,6 @@ func copyFile(from, to string) error {
 	if err != nil {
 		return err
 	}
-	defer source.Close()
+	defer func() { _ = source.Close() }()
 	return writeSynced(to, func(f *os.File) error { _, err := io.Copy(f, source); return err })
 }

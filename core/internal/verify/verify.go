@@ -93,7 +93,7 @@ func Run(ctx context.Context, req Request) (*Report, error) {
 	if err != nil {
 		return nil, diskFault(err)
 	}
-	defer os.RemoveAll(folder)
+	defer func() { _ = os.RemoveAll(folder) }()
 	rows, err := newStore(folder)
 	if err != nil {
 		return nil, diskFault(err)

@@ -159,7 +159,7 @@ func (c call) read(r request) error {
 
 func (c call) write(r request) error {
 	file := must(os.OpenFile(option("to"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600))
-	defer file.Close()
+	defer func() { _ = file.Close() }()
 	var encodedSchema []byte
 	for open := true; open; {
 		if r.Write != nil {

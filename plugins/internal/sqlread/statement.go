@@ -198,12 +198,12 @@ func (r *Reader) scan(ctx context.Context, query string, args []any, page *pager
 		if err != nil {
 			return err
 		}
-		defer stmt.Close()
+		defer func() { _ = stmt.Close() }()
 		rows, err := stmt.(driver.StmtQueryContext).QueryContext(ctx, named)
 		if err != nil {
 			return err
 		}
-		defer rows.Close()
+		defer func() { _ = rows.Close() }()
 		var columns []*Column
 		if page != nil {
 			columns, stopped = page.columns, page.checkShape(rows)

@@ -84,7 +84,7 @@ func (Disk) Claim(_ context.Context, name, spare string, data []byte) error {
 	if err != nil {
 		return err
 	}
-	defer os.Remove(spare)
+	defer func() { _ = os.Remove(spare) }()
 	if _, err = file.Write(data); err == nil {
 		err = file.Sync()
 	}
