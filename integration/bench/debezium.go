@@ -84,7 +84,7 @@ func newDebezium(b *bench, s *scope, from table) *debezium {
 			"statistics.metrics.enabled": "false",
 		},
 	}
-	for name, value := range javaProducer {
+	for name, value := range javaProducer(960) {
 		d.connector["producer.override."+name] = value
 	}
 	d.worker = connectWorker(s, broker, prefix.Name, d.api)

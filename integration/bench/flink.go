@@ -19,7 +19,7 @@ func flinkToKafka(b *bench, s *scope, from table) trial {
 		"-Xmx512m", // the heap of a task manager in Flink's stock configuration
 		"TableToKafka", server.Host, server.User.Username(), from.String(), brokerOf(s, topic), topic.Name,
 	}
-	for name, value := range javaProducer {
+	for name, value := range javaProducer(512) {
 		args = append(args, name, value)
 	}
 	cmd := java(s, classes+string(os.PathListSeparator)+packages, args...)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"strconv"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -19,9 +20,11 @@ const (
 	readCommitted
 )
 
-// javaProducer holds both peers' producer settings. Kafka's advice for throughput is batches
+// javaProducer returns a peer's producer settings. Kafka's advice for throughput is batches
 // far above the default 16 KB and time to fill them. Like rowferry, they do not compress.
-var javaProducer = map[string]string{"batch.size": "983040", "linger.ms": "50"}
+func javaProducer(batchKiB int) map[string]string {
+	return map[string]string{"batch.size": strconv.Itoa(batchKiB << 10), "linger.ms": "50"}
+}
 
 // kafkaTarget creates the topic with one partition, the broker's default.
 func kafkaTarget(topic *testenv.Topic) target {
