@@ -22,6 +22,12 @@ func TestTables(t *testing.T) {
 			return spelled(stream.Rows[total](table(p).Window(w, "ts", sessionKey...).GroupBy("key, window_start, window_end").Select("key, SUM(n) AS `sum`")))
 		}
 	}
+	sidesOf := func(join func(left, right stream.Table, on string) stream.Table) func(program) texts {
+		return func(p program) texts {
+			left, right := stream.FromSlice(p, []string{"a"}).Table().As("l"), stream.FromSlice(p, []string{"b"}).Table().As("r")
+			return spelled(stream.Changes[string](join(left, right, "l.`value` = r.`value`").Select("COALESCE(l.`value`, '-') || COALESCE(r.`value`, '-')")))
+		}
+	}
 	changes := []stream.Change[total]{{Row: total{"a", 1}}, {Row: total{"b", 2}}, {Kind: row.UpdateAfter, Row: total{"a", 5}}, {Kind: row.Delete, Row: total{Key: "b"}}}
 	check(t, []example{
 		{"there and back", func(p program) texts {
@@ -41,6 +47,8 @@ func TestTables(t *testing.T) {
 			joined := stream.FromSlice(p, []string{"c"}).Table().LeftJoin(table(p), "`value` = key").Select("n")
 			return spelled(stream.Changes[*int](joined))
 		}, "{+I <nil>}"},
+		{"a right join", sidesOf(stream.Table.RightJoin), "{+I -b}"},
+		{"a full join", sidesOf(stream.Table.FullJoin), "~{+I -b} {+I a-}"},
 		{"changes by key", func(p program) texts {
 			return spelled(stream.Changes[int](stream.FromChanges(stream.FromSlice(p, changes), "key").Select("SUM(`sum`)")))
 		}, "{+I 1} {-U 1} {+U 3} {-U 3} {+U 2} {-U 2} {+U 7} {-U 7} {+U 5}"},
