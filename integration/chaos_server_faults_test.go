@@ -60,11 +60,14 @@ func transactions(tr *trial, topic *testenv.Topic, states ...string) (coordinato
 // outlastTransaction freezes the writer with a transaction open, until the broker has aborted it.
 func outlastTransaction(tr *trial) bool {
 	topic, pid := testenv.KafkaTopicAt(tr.t, tr.stage.server.URL(), tr.name), tr.launch.plugin("writer")
-	if pid == 0 || syscall.Kill(pid, syscall.SIGSTOP) != nil {
+	open := func() bool { return len(transactions(tr, topic, "Ongoing")) > 0 }
+	// These small transactions last a few milliseconds, so only slow replies keep one open until the freeze.
+	hurry := tr.stage.link.add("latency", "downstream", `"latency":300`)
+	frozen := pid != 0 && tr.await("an open transaction", open) && syscall.Kill(pid, syscall.SIGSTOP) == nil
+	if hurry(); !frozen {
 		return false
 	}
 	time.Sleep(200 * time.Millisecond) // for the requests under way
-	open := func() bool { return len(transactions(tr, topic, "Ongoing")) > 0 }
 	retried, wasOpen := tr.retries(), open()
 	tr.await("the abort", func() bool { return !open() })
 	_ = syscall.Kill(pid, syscall.SIGCONT)
