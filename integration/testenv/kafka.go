@@ -9,12 +9,18 @@ import (
 )
 
 func init() {
+	registerKafka("kafka", "4.4.0")
+	// This one survives the crash of a lone broker, in which later ones can leave a transaction hanging (KAFKA-20734).
+	registerKafka("kafka42", "4.2.2")
+}
+
+func registerKafka(name, version string) {
 	register(&definition{
-		name:      "kafka",
+		name:      name,
 		urlPrefix: "kafka://",
 		source: fromMaven(
-			"org.apache.kafka:kafka_2.13:4.4.0",
-			"org.apache.kafka:kafka-tools:4.4.0",
+			"org.apache.kafka:kafka_2.13:"+version,
+			"org.apache.kafka:kafka-tools:"+version,
 			"org.slf4j:slf4j-simple:1.7.36",
 		),
 		prepare: prepareKafka,

@@ -257,6 +257,16 @@ func (c *cluster) leadersOf(ctx context.Context, partitions []partition) ([]stri
 	return addrs, nil
 }
 
+// byLeader groups partitions by their leader's address, keeping their order.
+func (c *cluster) byLeader(ctx context.Context, partitions []partition) (map[string][]partition, error) {
+	addrs, err := c.leadersOf(ctx, partitions)
+	groups := map[string][]partition{}
+	for i, addr := range addrs {
+		groups[addr] = append(groups[addr], partitions[i])
+	}
+	return groups, err
+}
+
 // partitionError is [brokerError] for an answer about a partition. Any error
 // may mean that the leader has moved.
 func (c *cluster) partitionError(p partition, code int16, message string) error {

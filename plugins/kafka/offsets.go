@@ -37,13 +37,9 @@ func (c *cluster) offset(ctx context.Context, p partition, at bound) (int64, err
 func (c *cluster) offsets(ctx context.Context, partitions []partition, at bound) (map[partition]int64, error) {
 	found := make(map[partition]int64, len(partitions))
 	return found, settle(ctx, func() error {
-		addrs, err := c.leadersOf(ctx, partitions)
+		byLeader, err := c.byLeader(ctx, partitions)
 		if err != nil {
 			return err
-		}
-		byLeader := map[string][]partition{}
-		for i, p := range partitions {
-			byLeader[addrs[i]] = append(byLeader[addrs[i]], p)
 		}
 		for addr, led := range byLeader {
 			if err := c.listOffsets(ctx, addr, led, at, found); err != nil {

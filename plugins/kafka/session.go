@@ -54,9 +54,28 @@ func (s *session) takeOver(ctx context.Context, lanes int) (resume.Marker, error
 	if err := s.markers.prepare(ctx, s.lane, lanes); err != nil {
 		return resume.Marker{}, err
 	}
+	if err := s.checkPredecessors(ctx); err != nil {
+		return resume.Marker{}, err
+	}
 	marker, err := s.markers.settled(ctx, s.lane)
 	s.seq = marker.Seq
 	return marker, err
+}
+
+// checkPredecessors looks wherever the lane's earlier sessions may have written.
+func (s *session) checkPredecessors(ctx context.Context) error {
+	if s.outbox.producer.identity.epoch == 0 {
+		return nil
+	}
+	targets, err := s.writer.config.targets(s.load.Tables)
+	if err != nil {
+		return err
+	}
+	l, err := s.writer.cluster.survey(ctx, namesOf(targets)...)
+	if err != nil {
+		return err
+	}
+	return s.outbox.producer.awaitPredecessors(ctx, append(l.partitions(), s.markers.partition(s.lane)))
 }
 
 // do runs an operation unless an earlier one has failed.
