@@ -28,6 +28,8 @@ type cluster struct {
 	security security
 	answered atomic.Bool // some request has had an answer
 
+	warnedUnchecked sync.Once
+
 	mu      sync.Mutex
 	closed  bool
 	idle    map[string][]*conn

@@ -6,10 +6,11 @@ import (
 	"encoding/binary"
 	"fmt"
 	"io"
+	"log/slog"
 
 	kafkago "github.com/segmentio/kafka-go"
 	"github.com/segmentio/kafka-go/protocol"
-	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kmsg" //nolint:depguard // only to encode one request, which no test reads rows back with
 
 	"github.com/rowferry-project/rowferry/core/fault"
 )
@@ -49,8 +50,11 @@ func (p *producer) findHanging(ctx context.Context, addr string, partitions []pa
 	for _, topic := range request.response.Topics {
 		for _, result := range topic.Partitions {
 			at := partition{topic.Topic, result.Partition}
-			// Asking takes the right to read, which a writer need not have.
-			if result.ErrorCode != 0 && result.ErrorCode != int16(kafkago.TopicAuthorizationFailed) {
+			if result.ErrorCode == int16(kafkago.TopicAuthorizationFailed) {
+				p.cluster.warnedUnchecked.Do(func() {
+					slog.Warn("cannot look for a hanging transaction of this job; allow Read on the topic", "topic", at.topic)
+				})
+			} else if result.ErrorCode != 0 {
 				return p.cluster.partitionError(at, result.ErrorCode, "")
 			}
 			for _, other := range result.ActiveProducers {
@@ -58,7 +62,8 @@ func (p *producer) findHanging(ctx context.Context, addr string, partitions []pa
 					return fault.Hint(
 						fmt.Errorf("%v: the job's transaction at offset %d has ended, but still hangs there: %w", at, other.CurrentTxnStartOffset, errPending),
 						"Kafka 4.3 and 4.4 forget a partition that has no leader when a transaction ends (KAFKA-20734); "+
-							"abort all of the job's hanging transactions with kafka-transactions.sh, run the job again, and check the topic with rowferry verify")
+							"abort the job's hanging transactions with kafka-transactions.sh. That may lose or repeat their rows, "+
+							"so resume and check the topic with rowferry verify, or delete it and copy anew with --fresh")
 				}
 			}
 		}

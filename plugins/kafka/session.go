@@ -64,8 +64,12 @@ func (s *session) takeOver(ctx context.Context, lanes int) (resume.Marker, error
 
 // checkPredecessors looks wherever the lane's earlier sessions may have written.
 func (s *session) checkPredecessors(ctx context.Context) error {
-	if s.outbox.producer.identity.epoch == 0 {
+	producer, marker := s.outbox.producer, s.markers.partition(s.lane)
+	if producer.identity.epoch == 0 {
 		return nil
+	}
+	if s.lane == resume.Control {
+		return producer.awaitPredecessors(ctx, []partition{marker})
 	}
 	targets, err := s.writer.config.targets(s.load.Tables)
 	if err != nil {
@@ -75,7 +79,7 @@ func (s *session) checkPredecessors(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return s.outbox.producer.awaitPredecessors(ctx, append(l.partitions(), s.markers.partition(s.lane)))
+	return producer.awaitPredecessors(ctx, append(l.partitions(), marker))
 }
 
 // do runs an operation unless an earlier one has failed.
